@@ -9,6 +9,8 @@ import onnxruntime
 
 from engine.buckets import Array
 
+CPU_GRAPH = ".cpu.onnx"  # a stage's graph as reworded for the CPU, where that is quicker
+
 
 def session_options(threads: int) -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
@@ -31,7 +33,7 @@ class OnnxCpu:
         options = session_options(threads)
         self._sessions = {
             stage: onnxruntime.InferenceSession(
-                folder / f"{stage}.onnx", options, providers=["CPUExecutionProvider"]
+                _graph(folder, stage), options, providers=["CPUExecutionProvider"]
             )
             for stage in stages
         }
@@ -53,3 +55,8 @@ class OnnxCpu:
 
     def pin(self, memory: Array) -> Callable[[], object]:
         return lambda: None
+
+
+def _graph(folder: Path, stage: str) -> Path:
+    reworded = folder / f"{stage}{CPU_GRAPH}"
+    return reworded if reworded.exists() else folder / f"{stage}.onnx"
