@@ -49,7 +49,7 @@ def find_model(model: str | os.PathLike[str] | None) -> tuple[Path, Manifest]:
 def open_scorer(
     folder: Path, manifest: Manifest, resources: Resources, *, interactive: bool = False
 ) -> Scorer:
-    """`interactive` puts all cores on each batch, which shortens the wait for a few rows."""
+    """`interactive` puts all cores on each image, which shortens the wait for a few rows."""
     if choose_device(resources) == "cuda":
         folder, manifest, runtime = _on_gpu(folder, manifest)
         return Scorer(read_model(folder, manifest), manifest, runtime, resources)
@@ -60,7 +60,8 @@ def open_scorer(
     if manifest.form == "checkpoint":
         folder, manifest = _exported(folder, manifest, "ONNX", precision="fp32")
     model, cores = read_model(folder, manifest), resources.threads
-    threads, lanes = (cores, 1) if interactive or model.spreads_over_cores else (1, cores)
+    threads = cores if model.spreads_over_cores or (interactive and model.images) else 1
+    lanes = 1 if model.spreads_over_cores else cores
     return Scorer(model, manifest, OnnxCpu(folder, manifest.stages, threads, lanes), resources)
 
 

@@ -1,7 +1,9 @@
 """Chunks of rows to items: text in the workers, images through the workers and the backbone."""
 
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from engine.buckets import Array
@@ -30,10 +32,13 @@ class Tools:
     memory: SharedMemory
 
 
-def prepare_text(tools: Tools, rows: Sequence[Row]) -> list[_Text]:
+def prepare_text(tools: Tools, rows: Sequence[Row], explain: bool) -> list[_Text]:
     prose = [part.name for part in tools.model.components if part.prose]
     return [
-        (tools.model.prepare(row), caution(t for name in prose for t in entries(row.get(name))))
+        (
+            tools.model.prepare(row, explain=explain),
+            caution(t for name in prose for t in entries(row.get(name))),
+        )
         for row in rows
     ]
 
@@ -67,20 +72,26 @@ class Preparer:
         tools = Tools(model, self._memory)
         self.workers = Workers(resources.processes, tools, self._memory, self.watch)
         self._threads = ThreadPoolExecutor(max(1, resources.processes))
+        # Text takes turns at the CPU's cores, here and in the stages: a task that is interrupted
+        # loses its tables from the cache.
+        self.core: AbstractContextManager[object] = (
+            threading.Semaphore(resources.threads) if runtime.device == "cpu" else nullcontext()
+        )
         self._budget = READ_AHEAD * (resources.processes + 1)
         self._most_images = model.images.most if model.images else 0
         self._encoder = model.images and ImageEncoder(
             model.images, identity, runtime, self.workers, self._memory, resources, self.watch
         )
 
-    def stream(self, chunks: Iterable[Chunk]) -> Iterator[Prepared]:
+    def stream(self, chunks: Iterable[Chunk], *, explain: bool = False) -> Iterator[Prepared]:
         """In order. Reading, the workers and the backbone run ahead of the caller."""
-        begun = map(self._begin, self._timed(iter(chunks)))
+        begun = (self._begin(chunk, explain) for chunk in self._timed(iter(chunks)))
         return map(self._finish, ahead(begun, self._budget, lambda begun: begun.size))
 
-    def prepare(self, chunks: Iterable[Chunk]) -> list[Prepared]:
+    def prepare(self, chunks: Iterable[Chunk], *, explain: bool = False) -> list[Prepared]:
         """The same for a few rows, with no thread to wait for."""
-        return [self._finish(begun) for begun in [self._begin(c, inline=True) for c in chunks]]
+        begun = [self._begin(chunk, explain, inline=True) for chunk in chunks]
+        return list(map(self._finish, begun))
 
     def forget_images(self) -> None:
         """So that a benchmark can use an image twice."""
@@ -102,21 +113,22 @@ class Preparer:
                 return
             yield chunk
 
-    def _begin(self, chunk: Chunk, *, inline: bool = False) -> _Begun:
+    def _begin(self, chunk: Chunk, explain: bool, *, inline: bool = False) -> _Begun:
         images = [row.pop("images", []) for row in chunk.rows]
         texts: Future[list[_Text]]
         if not inline:
-            texts = self._threads.submit(self._prepare_text, chunk.rows)
+            texts = self._threads.submit(self._prepare_text, chunk.rows, explain)
         firsts = [own[: self._most_images] for own in images]
         futures = iter(self._encode([image for own in firsts for image in own]))
         if inline:
             texts = Future()
-            texts.set_result(self._prepare_text(chunk.rows))
+            texts.set_result(self._prepare_text(chunk.rows, explain))
         pending = [[next(futures) for _ in own] for own in firsts]
         return _Begun(chunk, texts, pending, [own[self._most_images :] for own in images])
 
-    def _prepare_text(self, rows: list[Row]) -> list[_Text]:
-        return surviving(lambda some: self.workers.call(prepare_text, some), rows, None)
+    def _prepare_text(self, rows: list[Row], explain: bool) -> list[_Text]:
+        with self.core:
+            return surviving(lambda own: self.workers.call(prepare_text, own, explain), rows, None)
 
     def _encode(self, images: list[bytes | str]) -> list[Future[Encoded]]:
         return self._encoder.submit(images) if self._encoder and images else []

@@ -64,7 +64,8 @@ class Scorer:
         if missing := [name for name in keep if name not in frame.layout.copies]:
             raise InputError(f"The table has no column {missing[0]} to keep.")
         if len(frame) <= FEW_ROWS:
-            scored = self._score_window(self.preparer.prepare(frame.chunks()), scores)
+            window = self.preparer.prepare(frame.chunks(), explain=explain)
+            scored = self._score_window(window, scores)
         else:
             scored = list(self.stream(frame.chunks(), scores))
         return pa.concat_tables(rows for _, rows in scored)
@@ -74,7 +75,8 @@ class Scorer:
     ) -> Iterator[tuple[Chunk, pa.Table]]:
         """Each chunk with its scores, in order. All stages overlap, across chunks and shards."""
         self.preparer.workers.start()
-        windows = bunches(self.preparer.stream(chunks), self.resources.batch_size, _work)
+        prepared = self.preparer.stream(chunks, explain=scores.verdicts.explain)
+        windows = bunches(prepared, self.resources.batch_size, _work)
         running = (self._lanes.submit(self._score_window, window, scores) for window in windows)
         for window in ahead(running, self.runtime.lanes, lambda _: 1):
             yield from window.result()
@@ -98,7 +100,7 @@ class Scorer:
         found: list[Result | None] = []
         # Equal batches, rather than a full one and a scrap.
         count = -(-len(usable) // self.resources.batch_size)
-        with self.preparer.watch.time("text and item stages"):
+        with self.preparer.core, self.preparer.watch.time("text and item stages"):
             for index in range(count):
                 batch = usable[len(usable) * index // count : len(usable) * (index + 1) // count]
                 found += halving(lambda items: self._infer(items, scores.verdicts), batch)

@@ -16,8 +16,8 @@ from engine.runtimes.onnx_cpu import CPU_GRAPH, OnnxCpu
 from engine.runtimes.protocol import Runtime
 from engine.settings import Precision, Reading, usable_cores
 from export import parity
-from export.cpu import write_cpu_graphs
 from export.graphs import write_graph
+from export.looped_gru import write_with_looped_gru
 from export.plans import write_plan
 from export.precision import to_fp16
 from training.checkpoint import read_stages
@@ -43,7 +43,11 @@ def export_model(
     model = read_model(source, manifest)
     with new_folder(output) as folder:
         for name in (*manifest.files, CARD):
-            if name != WEIGHTS and not name.endswith((".plan", CPU_GRAPH)) and (source / name).exists():
+            if (
+                name != WEIGHTS
+                and not name.endswith((".plan", CPU_GRAPH))
+                and (source / name).exists()
+            ):
                 shutil.copyfile(source / name, folder / name)
         reference: Runtime
         if manifest.form == "checkpoint":
@@ -83,8 +87,9 @@ def export_model(
                     "With no GPU here the plans were not run. A GPU will rebuild them once."
                 )
             manifest = replace(manifest, form="plan", plan_target=tensorrt.plan_target())
-        plain = _on_cpu(folder, manifest)
-        if write_cpu_graphs(folder, manifest.stages):
+        if "body" in manifest.stages:
+            plain = _on_cpu(folder, manifest)
+            write_with_looped_gru(folder / "body.onnx", folder / f"body{CPU_GRAPH}")
             parity.check(model, plain, _on_cpu(folder, manifest), parity.EXACT)
         return manifest.write(folder)
 

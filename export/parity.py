@@ -38,7 +38,7 @@ def probe(model: Model, runtime: Runtime, rows: int) -> Inference:
             parts = [p for n, p in enumerate(model.components) if at < 2 or (at + n) % 3]
             row = {part.name: _cell(part.kind, random, 2 + rows * at % 7) for part in parts}
             pictures = row.pop("images", ())
-            item = Item(row, model.prepare(row))
+            item = Item(row, model.prepare(row, explain=True))
             for place, pair in enumerate(pictures):
                 item.images[place] = runtime.run("image", {"pictures": pair})["features"]
             items += [item] if item.usable else []

@@ -22,8 +22,7 @@ def test_the_lexicon_gives_the_tokenizers_own_tokens(model):
     )
     expected = Tokenizer.from_str(model.model.tokenizer_json).encode(text, add_special_tokens=False)
     assert (
-        model.model.lexicon.read([text], 100, sentences=True).only(TOKEN)[0].tolist()
-        == expected.ids
+        model.model.lexicon.read([text], 100, sentences=True).values(TOKEN).tolist() == expected.ids
     )
 
 

@@ -79,8 +79,8 @@ class Model(Protocol):
     def spreads_over_cores(self) -> bool:
         """Whether one batch keeps all of a CPU's cores busy. If not, each core gets its own."""
 
-    def prepare(self, row: Row) -> dict[str, Array]:
+    def prepare(self, row: Row, *, explain: bool = False) -> dict[str, Array]:
         """In a worker: the row's text and numbers as arrays. Empty if none can be scored."""
 
     def infer(self, items: Sequence[Item], runtime: Runtime, *, explain: bool) -> Inference:
-        """Pad usable items into buckets and run the stages."""
+        """Pad usable items into buckets and run the stages. `explain` is as it was in `prepare`."""

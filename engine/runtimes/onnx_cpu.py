@@ -28,12 +28,13 @@ class OnnxCpu:
     device = "cpu"
 
     def __init__(self, folder: Path, stages: Sequence[str], threads: int, lanes: int = 1) -> None:
-        """Up to `lanes` batches at once, each on up to `threads` threads."""
+        """Up to `lanes` batches at once. If that is several, only the first stage has `threads`."""
         self.lanes = lanes
-        options = session_options(threads)
         self._sessions = {
             stage: onnxruntime.InferenceSession(
-                _graph(folder, stage), options, providers=["CPUExecutionProvider"]
+                _graph(folder, stage),
+                session_options(threads if lanes == 1 or stage == stages[0] else 1),
+                providers=["CPUExecutionProvider"],
             )
             for stage in stages
         }

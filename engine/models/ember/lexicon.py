@@ -9,7 +9,7 @@ import string
 import struct
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -20,11 +20,14 @@ TOKEN, TERM, SPELLING, SHAPE, FULL_STOP, BREAK = range(6)  # the tags, in an int
 _TAG_BITS = 3
 _REMEMBERED = 200_000  # words
 _LONGEST_WORD = 200  # characters
+_pack = struct.Struct("<I").pack
 
 _PUNCTUATION = re.escape(string.punctuation)  # BERT splits there, so the parts stand alone
 _PARTS = re.compile(f"[^{_PUNCTUATION}]+|.")
 _TERMS = re.compile(r"\w\w+")
-_SHAPES = str.maketrans(string.ascii_letters + string.digits, "a" * 26 + "A" * 26 + "0" * 10)
+_SHAPES = bytes.maketrans(
+    (string.ascii_letters + string.digits).encode(), b"a" * 26 + b"A" * 26 + b"0" * 10
+)
 _REPEATS = re.compile(r"(?<=(.))(?<=\1\1)\1+")
 _FULL_STOP = re.compile(r"""[.!?…]["'”’)\]]*$""")  # noqa: RUF001
 _ABBREVIATION = re.compile(
@@ -33,17 +36,33 @@ _ABBREVIATION = re.compile(
 )
 
 
-class Tagged(NamedTuple):
+class Tagged:
     """A component's text. Its units are a body's sentences, the comments, or the one headline."""
 
-    tags: Array
-    values: Array
-    units: Array
+    def __init__(self, records: Array, unit_end: int) -> None:
+        tags = records & (1 << _TAG_BITS) - 1
+        self._values, self._ends = records >> _TAG_BITS, (tags == unit_end).nonzero()[0]
+        self._places = [(tags == tag).nonzero()[0] for tag in (TOKEN, TERM, SPELLING, SHAPE)]
 
-    def only(self, tag: int) -> tuple[Array, Array]:
-        """The values that have this tag, and the unit of each."""
-        where = (self.tags == tag).nonzero()[0]
-        return self.values[where], self.units[where]
+    def values(self, tag: int) -> Array:
+        return self._values.take(self._places[tag])
+
+    def units(self, tag: int) -> Array:
+        """The unit of each of those values."""
+        return self._ends.searchsorted(self._places[tag])
+
+    @property
+    def unit_count(self) -> int:
+        """Up to the last one with a token."""
+        return int(self._ends.searchsorted(self._places[TOKEN][-1])) + 1
+
+    def spans(self) -> Iterator[tuple[int, int]]:
+        """Where each unit starts and ends among the tokens."""
+        tokens = self._places[TOKEN]
+        return pairwise([0, *tokens.searchsorted(self._ends).tolist(), len(tokens)])
+
+    def __bool__(self) -> bool:
+        return len(self._places[TOKEN]) > 0
 
 
 class _Memo(dict[str, bytes]):
@@ -51,19 +70,20 @@ class _Memo(dict[str, bytes]):
         self._compute = compute
 
     def __missing__(self, key: str) -> bytes:
-        value = self._compute(key[:_LONGEST_WORD])
+        if len(key) > _LONGEST_WORD:
+            return self._compute(key[:_LONGEST_WORD])
         if len(self) >= _REMEMBERED:
-            self.clear()
-        if len(key) <= _LONGEST_WORD:
-            self[key] = value
+            for _ in range(_REMEMBERED // 4):
+                self.popitem()  # the latest, since common words are among the first to come
+        self[key] = value = self._compute(key)
         return value
 
 
 class Lexicon:
     def __init__(self, tokenizer: Tokenizer) -> None:
-        self._tokenizer = tokenizer
+        self._tokenizer, self._pieces = tokenizer, tokenizer.model.tokenize
         self._words, self._parts = _Memo(self._word), _Memo(self._part)
-        self._shapes = _Memo(lambda shape: _record(SHAPE, _REPEATS.sub("", shape)[:8]))
+        self._shapes = _Memo(_shape)
 
     def read(self, texts: Sequence[str], most_words: int, *, sentences: bool) -> Tagged:
         """The start of each text. The units are its sentences, or else the texts themselves."""
@@ -71,39 +91,49 @@ class Lexicon:
         joined = _BREAK.join(
             b"".join(map(look_up, text.split(None, most_words)[:most_words])) for text in texts
         )
-        records = np.frombuffer(joined, "<u4")
-        tags = records & ((1 << _TAG_BITS) - 1)
-        units = (tags == (FULL_STOP if sentences else BREAK)).cumsum()
-        return Tagged(tags, records >> _TAG_BITS, units)
+        return Tagged(np.frombuffer(joined, "<u4"), FULL_STOP if sentences else BREAK)
 
     def sentence_spans(self, text: str, most_words: int) -> Iterator[tuple[int, int]]:
         """Where each unit of `read` starts and ends in the text."""
-        start = end = None
-        for _, word in zip(range(most_words), re.finditer(r"\S+", text), strict=False):
-            start, end = word.start() if start is None else start, word.end()
-            if self._words[word[0]].endswith(_STOP):
-                yield start, end
-                start = None
-        if start is not None and end is not None:
-            yield start, end
+        records = list(map(self._words.__getitem__, text.split(None, most_words)[:most_words]))
+        ends = [at for at, record in enumerate(records[:-1], 1) if record.endswith(_STOP)]
+        rest = text.lstrip()
+        for first, last in pairwise([0, *ends, len(records)]):
+            start, rest = (
+                len(text) - len(rest),
+                "".join(rest.split(None, last - first)[last - first :]),
+            )
+            yield start, start + len(text[start : len(text) - len(rest)].rstrip())
 
     def _word(self, word: str) -> bytes:
-        parts = b"".join(map(self._parts.__getitem__, _PARTS.findall(word.lower())))
+        if word.isalnum():
+            parts, stop = self._parts[word.lower()], False
+        else:
+            parts = b"".join(map(self._parts.__getitem__, _PARTS.findall(word.lower())))
+            stop = bool(_FULL_STOP.search(word)) and not _ABBREVIATION.fullmatch(word)
         if not parts:  # nothing but control characters
             return b""
-        stop = _FULL_STOP.search(word) and not _ABBREVIATION.fullmatch(word)
-        style = _record(SPELLING, word) + self._shapes[word.translate(_SHAPES)]
-        return parts + style + (_STOP if stop else b"")
+        spelled = word.encode()
+        style = _record(SPELLING, spelled) + self._shapes[spelled.translate(_SHAPES).decode()]
+        return parts + style + _STOP if stop else parts + style
 
     def _part(self, part: str) -> bytes:
-        known = self._tokenizer.token_to_id(part) if part.isascii() else None
-        ids = [known] if known else self._tokenizer.encode(part, add_special_tokens=False).ids
-        tokens = struct.pack(f"<{len(ids)}I", *(token << _TAG_BITS | TOKEN for token in ids))
-        return tokens and tokens + b"".join(_record(TERM, term) for term in _TERMS.findall(part))
+        if part.isascii() and part.isalnum():  # nothing to normalise or split, so skip those steps
+            ids = [token.id for token in self._pieces(part)]
+        else:
+            ids = self._tokenizer.encode(part, add_special_tokens=False).ids
+        if not ids:
+            return b""
+        records = [_pack(token << _TAG_BITS | TOKEN) for token in ids]
+        return b"".join(records + [_record(TERM, term.encode()) for term in _TERMS.findall(part)])
 
 
-def _record(tag: int, text: str) -> bytes:
-    return struct.pack("<I", zlib.crc32(text.encode()) >> _TAG_BITS << _TAG_BITS | tag)
+def _shape(classes: str) -> bytes:
+    return _record(SHAPE, _REPEATS.sub("", classes)[:8].encode())
 
 
-_STOP, _BREAK = struct.pack("<I", FULL_STOP), struct.pack("<I", BREAK)
+def _record(tag: int, text: bytes) -> bytes:
+    return _pack(zlib.crc32(text) >> _TAG_BITS << _TAG_BITS | tag)
+
+
+_STOP, _BREAK = _pack(FULL_STOP), _pack(BREAK)

@@ -26,7 +26,7 @@ COMPONENTS = (  # in the order of reading
 IMAGE_FEATURES = 1024
 # On a GPU a time step costs the same at any width, so there a batch is one wide bucket.
 BUCKETS = {
-    "cpu": Buckets(2, cells=2048, slack=64),
+    "cpu": Buckets(4, cells=4096, slack=64),
     "cuda": Buckets(8, cells=1 << 19, slack=1 << 19),
 }
 
@@ -98,11 +98,13 @@ class Ember:
         bare = term and NgramTerm(term.buckets, term.idf, term.weights)
         return Ember, (self.settings, self.tokenizer_json, self.calibration, bare, self.keep_ngrams)
 
-    def prepare(self, row: Row) -> dict[str, Array]:
+    def prepare(self, row: Row, *, explain: bool = False) -> dict[str, Array]:
         texts = self._read(row)
-        arrays = {}
+        arrays = self._for_evidence(row, texts) if explain else {}
         for name, text in texts.items():
-            arrays[name], arrays[f"{name}_lengths"], _ = self._capped(name, text)
+            arrays[name], arrays[f"{name}_lengths"], read = self._capped(name, text)
+            if explain:
+                arrays[f"{name}_read"] = np.array(read)
         if texts and (self.ngram_term or self.keep_ngrams):
             buckets, counts = ngrams.count(texts)
             if self.ngram_term:
@@ -147,17 +149,15 @@ class Ember:
                 texts[name] = read(row[name][: caps.comments], caps.comment_words, sentences=False)
             elif name != "images" and name in row:
                 texts[name] = read([row[name]], caps.words, sentences=name == "body")
-        return {name: text for name, text in texts.items() if (text.tags == TOKEN).any()}
+        return {name: text for name, text in texts.items() if text}
 
-    def _capped(self, name: str, text: Tagged) -> tuple[Array, Array, Array]:
+    def _capped(self, name: str, text: Tagged) -> tuple[Array, Array, list[int]]:
         """The tokens that the network reads, how many each unit has, and which units those are."""
-        tokens, units = text.only(TOKEN)
-        lengths = np.bincount(units)
-        kept = lengths.nonzero()[0][: self.settings.most_units(name)]
-        units = units[: units.searchsorted(kept[-1], "right")]
-        most = self.settings.most_tokens(name)
-        early = np.arange(len(units)) - starts_of(lengths)[units] < most
-        return tokens[: len(units)][early].astype(np.int32), np.minimum(lengths[kept], most), kept
+        tokens, most = text.values(TOKEN).view(np.int32), self.settings.most_tokens(name)
+        spans = [(unit, a, min(b, a + most)) for unit, (a, b) in enumerate(text.spans()) if a < b]
+        spans = spans[: self.settings.most_units(name)]
+        read = np.concatenate([tokens[start:end] for _, start, end in spans])
+        return read, np.array([end - start for _, start, end in spans]), [s[0] for s in spans]
 
     def _unit_vectors(
         self, name: str, items: Sequence[Item], runtime: Runtime
@@ -183,32 +183,35 @@ class Ember:
         counts = np.array([len(item.images) for item in items], np.int32)
         return tables, np.arange(len(tables)), counts
 
+    def _for_evidence(self, row: Row, texts: dict[str, Tagged]) -> dict[str, Array]:
+        """Each unit's part of the n-gram term, and where the body's sentences lie."""
+        terms = {name: np.zeros(text.unit_count) for name, text in texts.items()}
+        if self.ngram_term and texts:
+            terms = ngrams.by_unit(texts, self.ngram_term)
+        arrays = {f"{name}_terms": own for name, own in terms.items()}
+        if "body" in texts:
+            spans = self.lexicon.sentence_spans(row["body"], self.settings.words)
+            arrays["body_spans"] = np.array(list(spans))
+        return arrays
+
     def _evidence(self, item: Item, network: float, attention: dict[str, Array]) -> list[Evidence]:
         """A unit's weight: its n-grams' part of the term, and its attention's of the network."""
-        texts = self._read(item.row)
+        texts = [name for name in self.settings.components if name in item.arrays]
         share = network / (len(texts) + bool(item.images))
-        weights = {name: np.zeros(text.units[-1] + 1) for name, text in texts.items()}
-        for name, text in texts.items():
-            kept = self._capped(name, text)[2]
-            weights[name][kept] = share * attention[name][: len(kept)]
-        if self.ngram_term and texts:
-            buckets, counts = ngrams.count(texts)
-            each = self.ngram_term.contributions(buckets, counts) / counts
-            for name, found, units in ngrams.occurrences(texts):
-                sums = np.bincount(units, each[buckets.searchsorted(found)], len(weights[name]))
-                weights[name] += self.calibration["ngrams"] * sums
         evidence = [
             Evidence("images", place, "", float(share * attention["images"][at]))
             for at, place in enumerate(item.images)
         ]
-        for name, own in weights.items():
-            cell = item.row[name]
+        for name in texts:
+            cell, read = item.row[name], item.arrays[f"{name}_read"]
+            weights = self.calibration["ngrams"] * item.arrays[f"{name}_terms"]
+            weights[read] += share * attention[name][: len(read)]
             if name == "body":
-                spans = self.lexicon.sentence_spans(cell, self.settings.words)
-                quotes = [(start, cell[start:end]) for start, end in spans]
+                quotes = [(a, cell[a:b]) for a, b in item.arrays["body_spans"].tolist()]
             else:
                 quotes = list(enumerate(cell if name == "comments" else [cell]))
             evidence += [
-                Evidence(name, *quote, w) for quote, w in zip(quotes, own.tolist(), strict=False)
+                Evidence(name, *quote, w)
+                for quote, w in zip(quotes, weights.tolist(), strict=False)
             ]
         return evidence

@@ -3,7 +3,8 @@
 It is tf-idf in five blocks, each scaled to a fixed length, and a linear model over them.
 """
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from safetensors.numpy import load_file, save
 
-from engine.buckets import Array, starts_of
+from engine.buckets import Array
 from engine.models.ember.lexicon import SHAPE, SPELLING, TERM, Tagged
 
 FILE = "ngrams.safetensors"
@@ -33,37 +34,64 @@ BLOCKS = (
     Block(("headline", "body"), SPELLING, pairs=False, bits=17, length=0.7),  # "SHOCKING!!"
     Block(("headline", "body"), SHAPE, pairs=True, bits=17, length=0.4),  # "AA!!"
 )
-_SIZES = np.array([1 << block.bits for block in BLOCKS])
-_STARTS = starts_of(_SIZES)
-_LENGTHS = np.array([block.length for block in BLOCKS], np.float32)
+_ENDS = np.cumsum([1 << block.bits for block in BLOCKS], dtype=np.uint32)
+BUCKETS = int(_ENDS[-1])
+_SOURCES = [(block, name) for block in BLOCKS for name in block.components]
+_PLACING = np.array(  # for each source: the shift that leaves its bits, and its first bucket
+    [(32 - b.bits, _ENDS[BLOCKS.index(b)] - (1 << b.bits)) for b, _ in _SOURCES], np.uint32
+).T
 _MIX = np.uint32(0x9E3779B1)
-BUCKETS = int(_SIZES.sum())
-
-
-def occurrences(texts: Mapping[str, Tagged]) -> Iterator[tuple[str, Array, Array]]:
-    """By block and component: the bucket of each n-gram, and the unit that it starts in."""
-    for block, start in zip(BLOCKS, _STARTS.tolist(), strict=True):
-        for name in block.components:
-            if name in texts:
-                values, units = texts[name].only(block.tag)
-                if block.pairs:
-                    values = np.concatenate([values, values[:-1] * _MIX + values[1:]])
-                    units = np.concatenate([units, units[:-1]])
-                yield name, (values * _MIX >> 32 - block.bits) + start, units
 
 
 def count(texts: Mapping[str, Tagged]) -> tuple[Array, Array]:
     """The buckets that occur, in order, and how often each does."""
-    buckets = [np.empty(0, np.uint32), *(found for _, found, _ in occurrences(texts))]
-    return np.unique(np.concatenate(buckets), return_counts=True)
+    buckets = _hashed(texts)
+    buckets.sort()
+    changes = np.ones(len(buckets) + 1, bool)  # in a third of the time of `np.unique`
+    changes[1:-1] = buckets[1:] != buckets[:-1]
+    edges = changes.nonzero()[0]
+    return buckets.take(edges[:-1]), edges[1:] - edges[:-1]
+
+
+def by_unit(texts: Mapping[str, Tagged], term: "NgramTerm") -> dict[str, Array]:
+    """What each unit adds to the term. An n-gram belongs to the unit that it starts in."""
+    buckets, places, counts = np.unique(_hashed(texts), return_inverse=True, return_counts=True)
+    shares = (term.contributions(buckets, counts) / counts)[places]
+    sums = {name: np.zeros(text.unit_count) for name, text in texts.items()}
+    for block, name in _SOURCES:
+        if name in texts:
+            units = texts[name].units(block.tag)
+            units = np.concatenate([units, units[:-1]]) if block.pairs else units
+            sums[name] += np.bincount(units, shares[: len(units)], len(sums[name]))
+            shares = shares[len(units) :]
+    return sums
 
 
 def tf_idf(buckets: Array, counts: Array, idf: Array) -> Array:
-    """`idf` is that of these buckets."""
-    values = (1 + np.log(counts, dtype=np.float32)) * idf
-    blocks = _STARTS.searchsorted(buckets, "right") - 1
-    norms = np.sqrt(np.bincount(blocks, values * values, len(BLOCKS)))
-    return np.asarray(values * (_LENGTHS / np.maximum(norms, 1e-9))[blocks], np.float32)
+    """`idf` is that of these buckets, which are in order."""
+    values: Array = (1 + np.log(counts, dtype=np.float32)) * idf
+    ends = buckets.searchsorted(_ENDS).tolist()
+    for block, start, end in zip(BLOCKS, [0, *ends], ends, strict=False):
+        if start < end:
+            own = values[start:end]
+            own *= block.length / max(math.sqrt(own.dot(own)), 1e-9)
+    return values
+
+
+def _hashed(texts: Mapping[str, Tagged]) -> Array:
+    """The bucket of each n-gram, in the order of `_SOURCES`."""
+    grams, sizes = [], []
+    for block, name in _SOURCES:
+        size = 0
+        if name in texts:
+            grams.append(values := texts[name].values(block.tag))
+            size = len(values)
+            if block.pairs:
+                grams.append(values[:-1] * _MIX + values[1:])
+                size += len(grams[-1])
+        sizes.append(size)
+    shifts, starts = _PLACING.repeat(sizes, axis=1)
+    return np.asarray((np.concatenate(grams) * _MIX >> shifts) + starts)
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,7 @@ class Hmbi:
         """What a speaker's record counts."""
         return GRADES[: len(COUNTS)] if self.settings.history == "columns" else self.labels
 
-    def prepare(self, row: Row) -> dict[str, Array]:
+    def prepare(self, row: Row, *, explain: bool = False) -> dict[str, Array]:
         encoded = self._encode(row)
         if not encoded:
             return {}
@@ -102,6 +102,8 @@ class Hmbi:
         else:
             record = self.speakers.get(speaker_key(row), [0] * len(self.labels))
         arrays: dict[str, Array] = {name: np.array(e.ids, np.int32) for name, e in encoded.items()}
+        if explain and "statement" in encoded:
+            arrays["offsets"] = np.array(encoded["statement"].offsets)
         return arrays | {"record": np.array(record, np.float32)}
 
     def encode(self, texts: Sequence[Array], runtime: Runtime) -> Iterator[tuple[Array, Tensor]]:
@@ -150,8 +152,7 @@ class Hmbi:
         text = f"{item.row.get('speaker', 'unknown speaker')}: {past}"
         weight = record / self.temperature + tokens[:before].sum()
         evidence = [Evidence("speaker", 0, text, float(weight))]
-        if statement := self._encode(item.row).get("statement"):
-            offsets = np.array(statement.offsets)
+        if (offsets := item.arrays.get("offsets")) is not None:
             real = offsets[:, 1] > offsets[:, 0]
             starts, own = offsets[real, 0], tokens[before : before + len(real)][real]
             for word in re.finditer(r"\S+", item.row["statement"][: offsets.max()]):
