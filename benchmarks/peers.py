@@ -172,7 +172,11 @@ def ray_data(source: str, checkpoint: str) -> pa.Table:
     with connected("local", 4 * cores) as ray:  # spare slots, so that reading never waits
         import ray.data
 
-        scored = ray.data.read_parquet(source).map_batches(
+        # Left alone, it joins small files into one block, which keeps one actor busy.
+        rows = ray.data.read_parquet(source).repartition(
+            target_num_rows_per_block=batch_rows(source)
+        )
+        scored = rows.map_batches(
             Actor,
             fn_constructor_args=[checkpoint],
             compute=ray.data.ActorPoolStrategy(size=cores),

@@ -34,7 +34,12 @@ class HasMemory(Protocol):
 
 
 def prepare_images(
-    tools: HasMemory, images: Sequence[bytes], slot: int, quality: int, leave_ela: bool
+    tools: HasMemory,
+    images: Sequence[bytes],
+    slot: int,
+    quality: int,
+    leave_ela: bool,
+    threads: int,
 ) -> list[Placed | str]:
     """Each image's place in buffer `slot`, or its problem.
 
@@ -53,7 +58,7 @@ def prepare_images(
             else:
                 placed = Placed(offset)
                 with tools.memory.alone() if area > LARGE else nullcontext():
-                    placed.pair(buffer)[:] = network_input(decode(image, data), quality)
+                    placed.pair(buffer)[:] = network_input(decode(image, data), quality, threads)
         except UnreadableError as problem:
             results.append(str(problem))
         else:

@@ -3,6 +3,8 @@
 All of it is integer arithmetic, so that the two can agree bit for bit.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import cv2
 import numpy as np
 import simplejpeg
@@ -10,6 +12,7 @@ import simplejpeg
 from engine.buckets import Array
 
 SIDE = 224
+_BAND = 2_000_000  # pixels at a time, so that a large picture's copies stay in the cache
 
 
 def resave(pixels: Array, quality: int) -> Array:
@@ -19,17 +22,34 @@ def resave(pixels: Array, quality: int) -> Array:
     return np.asarray(simplejpeg.decode_jpeg(saved, buffer=bgr.reshape(-1)))
 
 
-def network_input(pixels: Array, quality: int) -> Array:
+def network_input(pixels: Array, quality: int, threads: int = 1) -> Array:
     """The picture and its ELA picture, resized: (2, SIDE, SIDE, 3) uint8."""
-    resaved = resave(pixels, quality)
-    error = cv2.absdiff(pixels, resaved, dst=resaved)
-    area = np.outer(windows(pixels.shape[0])[1], windows(pixels.shape[1])[1])[..., None]
-    area = area.astype(np.int32)
-    full = area * max(1, int(error.max()))
-    pair = np.empty((2, SIDE, SIDE, 3), np.uint8)
+    (tops, heights), (lefts, widths) = map(windows, pixels.shape[:2])
+    sums = np.empty((2, SIDE, SIDE, 3), np.int32)
+
+    def sum_band(rows: Array) -> int:
+        """Fill these rows of `sums`, and return their largest error."""
+        top, bottom = tops[rows[0]], tops[rows[-1]] + heights[rows[-1]]
+        # JPEG works in blocks of 16 rows, and blends colour with the next row but one.
+        first, last = max(0, top - 2) // 16 * 16, -(-(bottom + 2) // 16) * 16
+        band = pixels[first:last]
+        resaved = resave(band, quality)
+        error = cv2.absdiff(band, resaved, dst=resaved)
+        for view, source in zip(sums, (band, error), strict=True):
+            narrow = np.uint16 if heights.max() <= 257 else np.int32  # 257 x 255 fills 16 bits
+            down = cv2.transpose(_sum_rows(source, tops[rows] - first, heights[rows], narrow))
+            view[rows] = cv2.transpose(_sum_rows(down, lefts, widths, np.int32))
+        return int(error[top - first : bottom - first].max())
+
+    count = threads * -(-pixels.size // (3 * _BAND * threads))
+    bands = np.array_split(np.arange(SIDE), min(count, -(-len(pixels) // 64), SIDE))
+    with ThreadPoolExecutor(threads) as pool:
+        peak = max(1, *(pool.map if threads > 1 else map)(sum_band, bands))
+    area = np.outer(heights, widths.repeat(3)).astype(np.int32).reshape(SIDE, SIDE, 3)
+    pair = np.empty(sums.shape, np.uint8)
     # Floats hold these integers exactly, and divide many times faster.
-    pair[0] = (_window_sums(pixels) + area // 2) / area
-    pair[1] = (_window_sums(error) * 255 + full // 2) / full
+    pair[0] = (sums[0] + area // 2) / area
+    pair[1] = (sums[1] * 255 + area * peak // 2) / (area * peak)
     return pair
 
 
@@ -42,13 +62,7 @@ def windows(size: int) -> tuple[Array, Array]:
     return edges[:-1], np.diff(edges)
 
 
-def _window_sums(pixels: Array) -> Array:
-    narrow = np.uint16 if len(pixels) <= 257 * SIDE else np.int32  # 257 x 255 fills 16 bits
-    return cv2.transpose(_sum_rows(cv2.transpose(_sum_rows(pixels, narrow)), np.int32))
-
-
-def _sum_rows(pixels: Array, dtype: type) -> Array:
-    starts, counts = windows(len(pixels))
+def _sum_rows(pixels: Array, starts: Array, counts: Array, dtype: type) -> Array:
     shortest = counts.min()
     sums: Array = pixels[starts].astype(dtype)
     for offset in range(1, shortest):

@@ -53,7 +53,7 @@ class ImageEncoder:
     ) -> None:
         """`identity` names all that shapes the features besides the bytes and `settings`."""
         self._quality, self._runtime, self._workers = settings.ela_quality, runtime, workers
-        self._memory, self._watch = memory, watch
+        self._memory, self._watch, self._cores = memory, watch, resources.threads
         self._salt = f"{identity} {runtime.device} {settings.ela_quality}\n".encode()
         self._store = FeatureStore(resources.cache, resources.cache_gb * 1e9)
         self._under_way: dict[bytes, Future[Encoded]] = {}
@@ -128,8 +128,9 @@ class ImageEncoder:
         slot = self._slots.get()
         try:
             images = [job.data for job in task]
+            threads = self._cores if len(self._under_way) == 1 else 1  # nothing else needs them
             results: list[Any] = self._workers.call(
-                prepare_images, images, slot, self._quality, self._leave_ela
+                prepare_images, images, slot, self._quality, self._leave_ela, threads
             )
             readable = [at for at, result in enumerate(results) if isinstance(result, Placed)]
             if not readable:
