@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from engine.loading import load
     from engine.scorer import Scorer
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["EngineError", "Scorer", "load"]
 
 

@@ -41,9 +41,11 @@ def in_scratch_folder(tmp_path, monkeypatch):
 def ember():
     """The starter, exported as its first use exports it."""
     import engine
+    from engine.loading import find_model
 
     engine.load(device="cpu").close()
-    (folder,) = Path(CACHE).glob("fake-news-engine/models/*-onnx/model")
+    name = f"{find_model(None)[1].fingerprint}-*-onnx"
+    (folder,) = Path(CACHE).glob(f"fake-news-engine/models/{name}/model")
     return folder
 
 

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image, ImageChops, ImageOps
 
 from engine.images.decode import decode, read_header
-from engine.images.ela import SIDE, network_input, windows
+from engine.images.ela import SIDE, network_input, resave, windows
 from tests.helpers import assert_same, picture, pixels, saved
 
 RGB = Image.fromarray(pixels())
@@ -88,6 +88,18 @@ def test_network_input_follows_its_definition(size):
         window = np.s_[tops[y] : tops[y] + rows[y], lefts[x] : lefts[x] + columns[x]]
         means = source[window].mean((0, 1)), error[window].mean((0, 1)) * 255 / max(1, error.max())
         assert np.abs(pair[:, y, x] - np.array(means)).max() <= 0.5001
+
+
+@pytest.mark.parametrize("size", [(100, 31), (223, 9), (515, 130), (2001, 1500)])
+def test_bands_do_not_change_the_network_input(size):
+    source = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+    error = np.abs(source.astype(int) - resave(source, 90))
+    (tops, rows), (lefts, columns) = map(windows, size)
+    down = np.stack([error[top : top + n].mean(0) for top, n in zip(tops, rows, strict=True)])
+    means = [down[:, left : left + n].mean(1) for left, n in zip(lefts, columns, strict=True)]
+    for threads in (1, 2, 16):
+        found = network_input(source, 90, threads)[1]
+        assert np.abs(found - np.stack(means, axis=1) * 255 / error.max()).max() <= 0.5001
 
 
 def png_header(width, height):

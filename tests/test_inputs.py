@@ -186,6 +186,13 @@ def test_image_paths_start_at_the_shards_folder(model):
     assert [row["status"] for row in read("scores")] == ["ok", "failed"]
 
 
+def test_a_kept_number_is_never_rounded_to_fit_another_shard(model):
+    for name, parent in (("a", 2**60 + 1), ("b", 1.5)):
+        write(f"in/{name}.parquet", [{"title": ROWS[0]["headline"], "parent": parent}])
+    with pytest.raises(InputError, match="Column parent does not fit one type"):
+        score_files(model, "in", reading=Reading(keep=("parent",)))
+
+
 def test_shards_may_differ_in_schema_even_across_nights(model):
     write("in/a.parquet", [{"id": 2**60 + 1, "title": ROWS[0]["headline"], "label": "x"}])
     reading = Reading(keep=("label",))

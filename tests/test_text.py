@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from engine import EngineError
-from engine.models.ember.lexicon import TOKEN
+from engine.models.ember.lexicon import TOKEN, Lexicon
 from tests.helpers import assert_same, news, read, score_files, write
 
 TEXT = {"headline": "The council opened a new bridge on Tuesday"}
@@ -24,6 +24,14 @@ def test_the_lexicon_gives_the_tokenizers_own_tokens(model):
     assert (
         model.model.lexicon.read([text], 100, sentences=True).values(TOKEN).tolist() == expected.ids
     )
+
+
+def test_the_lexicon_is_bounded_and_forgetting_changes_nothing(model):
+    lexicon = Lexicon(Tokenizer.from_str(model.model.tokenizer_json))
+    text = " ".join(f"{a}-{b}" for a in range(500) for b in range(500))
+    first, second = (lexicon.read([text], 10**6, sentences=True) for _ in range(2))
+    assert np.array_equal(first.values(TOKEN), second.values(TOKEN))
+    assert len(lexicon._words) <= 200_000
 
 
 def test_sentences_end_at_stops_but_not_at_abbreviations(model):

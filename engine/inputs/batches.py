@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from engine.errors import InputError
+
 Batch = Any  # pa.RecordBatch, or a list of dicts
 Column = tuple[str, ...]  # a column's name, then the fields to follow into its structs
 
@@ -74,7 +76,13 @@ def copy(batch: Batch, column: Column, kind: pa.DataType) -> pa.Array:
         values = _to_python(array)
     else:
         values = cells(batch, column)
-    return pa.array([_coerce(value, kind) for value in values], kind)
+    try:
+        return pa.array([_coerce(value, kind) for value in values], kind)
+    except pa.ArrowInvalid as error:  # one shard has fractions, and another 19-digit numbers
+        raise InputError(
+            f"Column {'.'.join(column)} does not fit one type: {error}.\n"
+            "Save it as text, or leave it out of --keep."
+        ) from None
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:

@@ -41,8 +41,11 @@ class Tagged:
 
     def __init__(self, records: Array, unit_end: int) -> None:
         tags = records & (1 << _TAG_BITS) - 1
-        self._values, self._ends = records >> _TAG_BITS, (tags == unit_end).nonzero()[0]
-        self._places = [(tags == tag).nonzero()[0] for tag in (TOKEN, TERM, SPELLING, SHAPE)]
+        self._values: Array = records >> _TAG_BITS
+        self._ends: Array = (tags == unit_end).nonzero()[0]
+        self._places: list[Array] = [
+            (tags == tag).nonzero()[0] for tag in (TOKEN, TERM, SPELLING, SHAPE)
+        ]
 
     def values(self, tag: int) -> Array:
         return self._values.take(self._places[tag])
