@@ -18,11 +18,12 @@ from engine.models.protocol import Item
 from engine.settings import Resources
 from tests.helpers import LURID, SOBER, claims, news, run, write
 from training.data import Examples, LabelledFiles, LabelledRows
+from training.ember.linear import calibrated_ngrams, ngram_terms
 from training.ember.train import PRESETS, EmberTrainer
 from training.evaluate import evaluate
 from training.hmbi.history import learn_history
 from training.metrics import at_prevalence, calibration_error, measure
-from training.splits import split_rows
+from training.splits import families_kept_apart, split_rows
 
 
 def test_labels_however_they_are_spelt():
@@ -70,6 +71,38 @@ def test_the_split_keeps_texts_images_and_groups_together():
         assert [len(rows) for rows in split] == [320, 40, 40]
         for number, item in enumerate(examples.items):
             item.row["group"] = f"paper {number // 20}"
+
+
+def test_a_few_large_groups_still_give_both_labels_to_validate_and_test_on():
+    sizes = {"tiny": (0, 6), "a": (150, 90), "b": (140, 100), "c": (200, 70), "d": (120, 150)}
+    sizes |= {"e": (300, 200)}
+    cells = [(name, y) for name, own in sizes.items() for y in (0, 1) for _ in range(own[y])]
+    rows = [{"headline": f"story {n}", "group": name} for n, (name, _) in enumerate(cells)]
+    examples = examples_of(rows, [y for _, y in cells])
+    for seed in range(3):
+        split = split_rows(examples, seed)
+        assert min(np.bincount(examples.labels[rows], minlength=2).min() for rows in split) >= 70
+        assert len(set(families_kept_apart(examples, split))) == len(sizes)
+
+
+@pytest.mark.parametrize("fakes", [0.03, 0.4])
+def test_the_ngram_term_is_calibrated_for_groups_that_it_never_saw(model, fakes):
+    """Each group has words of its own, and the common ones say a little about the label."""
+    random, reader = np.random.default_rng(0), replace(model.model, keep_ngrams=True)
+    groups = np.arange(3000) // 100
+    y = (random.random(3000) < fakes).astype(int)
+
+    def item(group, fake):
+        words = [
+            random.choice(LURID if random.random() < 0.4 + fake / 5 else SOBER) for _ in "abcdef"
+        ]
+        words += [f"w{group}x{n}" for n in random.integers(30, size=4)]
+        return Item({}, reader.prepare({"headline": " ".join(words)}))
+
+    items = list(map(item, groups, y))
+    term, scale, bias = calibrated_ngrams(items[:2000], y[:2000], groups[:2000], None)
+    p = 1 / (1 + np.exp(-scale * ngram_terms(term, items[2000:]) - bias))
+    assert abs(p.mean() - fakes) < 0.05
 
 
 def test_no_rows_own_label_reaches_its_record():

@@ -24,7 +24,7 @@ class Trainer(Protocol):
     def read(self, files: LabelledFiles, resources: Resources) -> Examples: ...
 
     def fit(self, examples: Examples, split: Split, seed: int) -> None:
-        """Train on `split.train`; stop and calibrate on `split.valid`."""
+        """Train on `split.train`, and stop by `split.valid`. Never read `split.test`."""
 
     def predict(self, examples: Examples, rows: Array) -> Array:
         """Calibrated probabilities."""

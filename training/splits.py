@@ -80,11 +80,22 @@ def find_families(items: Sequence[Item], *, by_group: bool) -> Array:
     ):
         if len({item.row.get("group") for item in items}) >= _FEWEST_GROUPS:
             log.warning("Shared texts or images join most groups, so only groups are kept whole.")
-            groups = [item.row.get("group", f"\0{at}") for at, item in enumerate(items)]
-            return np.unique(groups, return_inverse=True)[1]
+            return _groups(items)
         log.warning("Too few groups to hold any out: the test figures are for groups seen before.")
         return find_families(items, by_group=False)
     return families
+
+
+def families_kept_apart(examples: Examples, split: Split) -> Array:
+    """A number for each row: its group if validation is on unseen groups, or else its copies'."""
+    trained, validated = (
+        {item.row.get("group") for item in examples.pick(rows)} - {None} for rows in split[:2]
+    )
+    if validated and not validated & trained:
+        return _groups(examples.items)
+    families = find_families(examples.items, by_group=False)
+    several = len(set(families[np.r_[split.train, split.valid]])) > 1
+    return families if several else np.arange(len(families))
 
 
 def hold_out(
@@ -108,9 +119,20 @@ def hold_out(
         if (have + sizes[family] <= 1.5 * target).all() and sizes[family][have < target].any():
             taken[family] = True
             have += sizes[family]
-    if needed and not taken.any():
-        taken[sizes.sum(axis=1).argmin()] = True
+    if needed:  # large families: better too many rows than a handful, or one label
+        for family in sizes.sum(axis=1).argsort(kind="stable"):
+            helps = sizes[family][have < target / 2].any() and not taken[family]
+            if helps and (have + sizes[family] <= sizes.sum(axis=0) / 2).all():
+                taken[family] = True
+                have += sizes[family]
+        if not taken.any():
+            taken[sizes.sum(axis=1).argmin()] = True
     return rows[~taken[member]], rows[taken[member]]
+
+
+def _groups(items: Sequence[Item]) -> Array:
+    groups = [item.row.get("group", f"\0{at}") for at, item in enumerate(items)]
+    return np.unique(groups, return_inverse=True)[1]
 
 
 def _marks(item: Item, by_group: bool) -> Iterator[Hashable]:

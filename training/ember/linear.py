@@ -1,16 +1,19 @@
-"""Ember's two linear fits: the n-gram term, and the calibrated sum of it and the network."""
+"""Ember's linear fits: the n-gram term, and the calibration of a logit."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import optimize, sparse, special
+from sklearn.model_selection import GroupKFold
 
 from engine.buckets import Array
 from engine.models.ember.ngrams import BUCKETS, NgramTerm, tf_idf
 from engine.models.protocol import Item
 
 _NGRAM_PENALTY = 0.1  # as C = 10
+_CALIBRATION_PENALTY = 3.0
+_FOLDS = 4
 _NONE = np.empty(0, np.uint32)
 
 
@@ -28,8 +31,42 @@ def fit_logistic(x: Any, y: Array, weights: Array, prior: Array, penalty: Array 
     )
 
 
-def fit_ngrams(items: Sequence[Item], y: Array, start: NgramTerm | None) -> tuple[NgramTerm, float]:
-    """The term and its intercept, with the classes weighted equally. `start` is fine-tuned."""
+def calibrate(logits: Array, y: Array, weights: Array | None = None) -> tuple[float, float]:
+    """A scale and a bias. With few rows they stay near 1 and 0."""
+    ones = np.ones(len(y))
+    x, prior = np.stack([logits, ones], axis=1), np.array([1.0, 0])
+    weights = ones if weights is None else weights
+    scale, bias = fit_logistic(x, y, weights, prior, _CALIBRATION_PENALTY).tolist()
+    return scale, bias
+
+
+def calibrated_ngrams(
+    items: Sequence[Item], y: Array, families: Array, start: NgramTerm | None
+) -> tuple[NgramTerm, float, float]:
+    """The term from all these rows, its scale and its bias. `start` is fine-tuned.
+
+    It is calibrated on every family, each scored by a term that never saw it. The few publishers
+    or events of a validation split would say more about themselves than about the next ones.
+    """
+    logits, sizes = np.empty(len(y)), np.bincount(families)
+    for seen, unseen in GroupKFold(min(_FOLDS, np.count_nonzero(sizes))).split(y, y, families):
+        term, intercept = _fit_ngrams([items[at] for at in seen], y[seen], families[seen], start)
+        logits[unseen] = ngram_terms(term, [items[at] for at in unseen]) + intercept
+    # A family's rows err together, so it counts as one. It takes more to show a rare label's share.
+    alike = 4 * y.mean() * (1 - y.mean())
+    scale, bias = calibrate(logits, y, 1 / (1 + alike * (sizes[families] - 1)))
+    term, intercept = _fit_ngrams(items, y, families, start)
+    return term, scale, bias + scale * intercept
+
+
+def ngram_terms(term: NgramTerm, items: Sequence[Item]) -> Array:
+    return np.array([term.contributions(*_counted(item)).sum() for item in items], np.float32)
+
+
+def _fit_ngrams(
+    items: Sequence[Item], y: Array, families: Array, start: NgramTerm | None
+) -> tuple[NgramTerm, float]:
+    """The term and its intercept. The labels weigh the same, and a family as its size's root."""
     counted = [_counted(item) for item in items]
     documents = np.zeros(BUCKETS, np.int32)
     for buckets, _ in counted:
@@ -50,28 +87,13 @@ def fit_ngrams(items: Sequence[Item], y: Array, start: NgramTerm | None) -> tupl
     shape = (len(items), len(known) + 1)
     x = sparse.csr_matrix((np.concatenate(values), np.concatenate(columns), ends), shape)
     del values, columns
-    balance = len(y) / (2 * np.bincount(y, minlength=2)[y])
-    w = fit_logistic(x, y, balance, np.append(prior[known], 0), _NGRAM_PENALTY)
+    weights = np.bincount(2 * families + y)[2 * families + y] ** -0.5
+    weights *= len(y) / (2 * np.bincount(y, weights)[y])
+    w = fit_logistic(x, y, weights, np.append(prior[known], 0), _NGRAM_PENALTY)
     term = NgramTerm(
         known.astype(np.int32), idf[known].astype(np.float16), w[:-1].astype(np.float16)
     )
     return term, float(w[-1])
-
-
-def ngram_terms(term: NgramTerm, items: Sequence[Item]) -> Array:
-    return np.array([term.contributions(*_counted(item)).sum() for item in items], np.float32)
-
-
-def calibrate(network: Array, ngrams: Array | None, y: Array) -> tuple[float, float, float]:
-    """The weights of the two logits, and a bias. The prior steadies a small validation split."""
-    prior = np.array([1.0, 0, 0] if ngrams is None else [0.15, 1.0, 0])
-    x = np.stack(
-        [network, np.zeros_like(network) if ngrams is None else ngrams, np.ones(len(y))], 1
-    )
-    a, b, c = fit_logistic(
-        x, y, np.ones(len(y)), prior, np.array([3.0 if ngrams is None else 40.0, 3, 3])
-    ).tolist()
-    return a, b, c
 
 
 def _counted(item: Item) -> tuple[Array, Array]:

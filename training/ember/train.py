@@ -21,12 +21,14 @@ from training import data
 from training.checkpoint import round_weights, write_weights
 from training.data import Examples, LabelledFiles, LabelledRows
 from training.ember import word_vectors
-from training.ember.linear import calibrate, fit_ngrams, ngram_terms
+from training.ember.linear import calibrate, calibrated_ngrams, ngram_terms
 from training.ember.network import LETTERS, PAIRS, Architecture, EmberNetwork, read_network
 from training.ember.resnet import image_stage
 from training.loop import Schedule, fit, in_batches, shuffled
-from training.splits import Split
+from training.splits import Split, families_kept_apart
 from training.stages import TorchRuntime
+
+NETWORK_SHARE = 0.2  # of the logit, beside the n-gram term; fitting it fails on unseen groups
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,16 +113,17 @@ class EmberTrainer:
         self._runtime = TorchRuntime(self.network.stages(), self._device)
         self.model = replace(self._blank, settings=self.network.settings)
         self._fit_network(examples, split, np.random.default_rng(seed))
-        network, valid = self.network_logits(examples, split.valid), examples.pick(split.valid)
-        start, term, intercept = self._blank.ngram_term, None, 0.0
+        scale, bias = calibrate(self.network_logits(examples, split.valid), y[split.valid])
+        calibration = {"network": scale, "ngrams": 0.0, "bias": bias}
+        start, term = self._blank.ngram_term, None
         if start if self._start else self.recipe.ngrams:
-            term, intercept = fit_ngrams(examples.pick(split.train), y[split.train], start)
-        ngrams = ngram_terms(term, valid) + intercept if term else None
-        a, b, c = calibrate(network, ngrams, y[split.valid])
-        if term:  # it needs no early stopping, so now it can learn from the validation rows too
-            both = np.r_[split.train, split.valid]
-            term, intercept = fit_ngrams(examples.pick(both), y[both], start)
-        calibration = {"network": a, "ngrams": b, "bias": c + b * intercept}
+            rows = np.r_[split.train, split.valid]  # it needs no early stopping
+            families = families_kept_apart(examples, split)[rows]
+            term, scale, bias = calibrated_ngrams(examples.pick(rows), y[rows], families, start)
+            calibration = {
+                name: NETWORK_SHARE * calibration[name] + (1 - NETWORK_SHARE) * own
+                for name, own in {"network": 0.0, "ngrams": scale, "bias": bias}.items()
+            }
         self.model = replace(self.model, calibration=calibration, ngram_term=term)
 
     def predict(self, examples: Examples, rows: Array) -> Array:
@@ -198,7 +201,7 @@ class EmberTrainer:
         def validate() -> float:
             logits, truth = self.network_logits(examples, split.valid), examples.labels[split.valid]
             if recipe.rescale_to_stop:
-                scale, _, bias = calibrate(logits, None, truth)
+                scale, bias = calibrate(logits, truth)
                 logits = scale * logits + bias
             return float(cross_entropy(torch.from_numpy(logits), y[split.valid].cpu()))
 
