@@ -14,7 +14,8 @@ from benchmarks import peers, workloads
 from engine.bench import BATCHES
 from engine.settings import usable_cores
 
-SECONDS = 6  # for each contender at batch 1, and half of it at the others
+CALLS = dict(zip(BATCHES, (220, 40, 10), strict=True))
+TURNS = 5
 
 
 def latencies(
@@ -29,18 +30,23 @@ def latencies(
         }
         figures: dict[str, Any] = {name: {} for name in contenders}
         for size in BATCHES:
-            calls = 0
-            for name, score in contenders.items():  # the first sets how many calls all get
-                times = _time(score, workloads.rows_of(data, workload, size * 10**6), size, calls)
-                calls = len(times)
-                figures[name][size] = [calls, *(1000 * np.percentile(times, [50, 95, 99])).round(1)]
+            sources = {name: workloads.rows_of(data, workload, size * 10**6) for name in contenders}
+            times: dict[str, list[float]] = {name: [] for name in contenders}
+            for _ in range(TURNS):  # so that a slow minute on the machine falls on all of them
+                for name, score in contenders.items():
+                    times[name] += _time(score, sources[name], size, CALLS[size] // TURNS)
+            for name, own in times.items():
+                figures[name][size] = [
+                    len(own),
+                    *(1000 * np.percentile(own, [50, 95, 99])).round(1),
+                ]
     return figures
 
 
 def _time(score: Callable[[Any], Any], rows: Iterator[Any], size: int, calls: int) -> list[float]:
-    score(list(islice(rows, min(size, 8))))
-    times: list[float] = []
-    while len(times) < calls if calls else sum(times) < SECONDS / (1 if size == 1 else 2):
+    score([next(rows)])
+    times = []
+    for _ in range(calls):
         batch, start = list(islice(rows, size)), time.perf_counter()
         score(batch)
         times.append(time.perf_counter() - start)

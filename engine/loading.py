@@ -49,7 +49,7 @@ def find_model(model: str | os.PathLike[str] | None) -> tuple[Path, Manifest]:
 def open_scorer(
     folder: Path, manifest: Manifest, resources: Resources, *, interactive: bool = False
 ) -> Scorer:
-    """`interactive` puts all cores on each image, which shortens the wait for a few rows."""
+    """`interactive` lets a few images use all cores, for a second copy of the backbone."""
     if choose_device(resources) == "cuda":
         folder, manifest, runtime = _on_gpu(folder, manifest)
         return Scorer(read_model(folder, manifest), manifest, runtime, resources)

@@ -42,6 +42,7 @@ def test_sentences_end_at_stops_but_not_at_abbreviations(model):
         '"Why?"',
         "Nobody knows",
     ]
+    assert list(model.model.lexicon.sentence_spans(" ", 100)) == []
 
 
 @pytest.mark.parametrize(

@@ -149,7 +149,8 @@ class ImageEncoder:
         return results
 
     def _run(self, buffer: Array, places: Sequence[Placed]) -> list[tuple[Tensor, Array]]:
-        with self._lanes, self._watch.time("image stage"), self._runtime.lane():
+        spread = len(self._under_way) <= self._cores
+        with self._lanes, self._watch.time("image stage"), self._runtime.lane(spread=spread):
             pictures = self._inputs(buffer, places)
             flat = self._runtime.run("image", {"pictures": pictures})["features"]
             features = flat.reshape(len(places), 2, -1)

@@ -1,7 +1,8 @@
 """ONNX Runtime on the CPU. It needs neither torch nor a network."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -28,19 +29,19 @@ class OnnxCpu:
     device = "cpu"
 
     def __init__(self, folder: Path, stages: Sequence[str], threads: int, lanes: int = 1) -> None:
-        """Up to `lanes` batches at once. If that is several, only the first stage has `threads`."""
+        """Up to `lanes` batches at once. Of several, each has one thread.
+
+        With lanes and `threads` both, the first stage has the threads when asked to spread.
+        """
         self.lanes = lanes
-        self._sessions = {
-            stage: onnxruntime.InferenceSession(
-                _graph(folder, stage),
-                session_options(threads if lanes == 1 or stage == stages[0] else 1),
-                providers=["CPUExecutionProvider"],
-            )
-            for stage in stages
-        }
+        self._sessions = {s: _session(folder, s, threads if lanes == 1 else 1) for s in stages}
+        spare = stages[:1] if lanes > 1 and threads > 1 else ()
+        self._spread = {stage: _session(folder, stage, threads) for stage in spare}
+        self._lane = threading.local()
 
     def run(self, stage: str, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        session = self._sessions[stage]
+        spread = stage in self._spread and getattr(self._lane, "spread", False)
+        session = (self._spread if spread else self._sessions)[stage]
         names = [output.name for output in session.get_outputs()]
         feed = {needed.name: inputs[needed.name] for needed in session.get_inputs()}
         return dict(zip(names, session.run(names, feed), strict=True))
@@ -51,13 +52,18 @@ class OnnxCpu:
     def fetch(self, tensor: Array) -> Array:
         return tensor
 
-    def lane(self) -> AbstractContextManager[None]:
-        return nullcontext()
+    @contextmanager
+    def lane(self, *, spread: bool = False) -> Iterator[None]:
+        self._lane.spread = spread
+        yield
 
     def pin(self, memory: Array) -> Callable[[], object]:
         return lambda: None
 
 
-def _graph(folder: Path, stage: str) -> Path:
-    reworded = folder / f"{stage}{CPU_GRAPH}"
-    return reworded if reworded.exists() else folder / f"{stage}.onnx"
+def _session(folder: Path, stage: str, threads: int) -> onnxruntime.InferenceSession:
+    graph = folder / f"{stage}{CPU_GRAPH}"
+    graph = graph if graph.exists() else folder / f"{stage}.onnx"
+    return onnxruntime.InferenceSession(
+        graph, session_options(threads), providers=["CPUExecutionProvider"]
+    )

@@ -25,8 +25,8 @@ class Runtime(Protocol):
     def fetch(self, tensor: Tensor) -> Array:
         """Bring a result to the host, waiting for it if need be."""
 
-    def lane(self) -> AbstractContextManager[None]:
-        """Within this, the thread's work can overlap that of other threads."""
+    def lane(self, *, spread: bool = False) -> AbstractContextManager[None]:
+        """Within this, the thread's work can overlap that of others. `spread`: cores are idle."""
 
     def pin(self, memory: Array) -> Callable[[], object]:
         """Make `memory` quick to upload from. Returns the call that undoes it."""

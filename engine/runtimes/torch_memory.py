@@ -39,7 +39,7 @@ class TorchMemory:
         return np.asarray(tensor.detach().cpu().numpy())
 
     @contextmanager
-    def lane(self) -> Iterator[None]:
+    def lane(self, *, spread: bool = False) -> Iterator[None]:
         if not hasattr(self._thread, "stream"):
             self._thread.stream = torch.cuda.Stream() if self.device == "cuda" else None
         try:

@@ -101,11 +101,9 @@ class Lexicon:
         records = list(map(self._words.__getitem__, text.split(None, most_words)[:most_words]))
         ends = [at for at, record in enumerate(records[:-1], 1) if record.endswith(_STOP)]
         rest = text.lstrip()
-        for first, last in pairwise([0, *ends, len(records)]):
-            start, rest = (
-                len(text) - len(rest),
-                "".join(rest.split(None, last - first)[last - first :]),
-            )
+        for first, last in pairwise([0, *ends, len(records)] if records else ()):
+            start, words = len(text) - len(rest), last - first
+            rest = "".join(rest.split(None, words)[words:])
             yield start, start + len(text[start : len(text) - len(rest)].rstrip())
 
     def _word(self, word: str) -> bytes:
