@@ -18,7 +18,7 @@ from engine.models.protocol import Item
 from engine.settings import Resources
 from tests.helpers import LURID, SOBER, claims, news, run, write
 from training.data import Examples, LabelledFiles, LabelledRows
-from training.ember.linear import calibrated_ngrams, ngram_terms
+from training.ember.linear import blend, calibrated_ngrams, ngram_terms
 from training.ember.train import PRESETS, EmberTrainer
 from training.evaluate import evaluate
 from training.hmbi.history import learn_history
@@ -100,9 +100,18 @@ def test_the_ngram_term_is_calibrated_for_groups_that_it_never_saw(model, fakes)
         return Item({}, reader.prepare({"headline": " ".join(words)}))
 
     items = list(map(item, groups, y))
-    term, scale, bias = calibrated_ngrams(items[:2000], y[:2000], groups[:2000], None)
+    term, scale, bias, _ = calibrated_ngrams(items[:2000], y[:2000], groups[:2000], None)
     p = 1 / (1 + np.exp(-scale * ngram_terms(term, items[2000:]) - bias))
     assert abs(p.mean() - fakes) < 0.05
+
+
+def test_the_network_takes_over_when_the_words_say_nothing():
+    random, rows = np.random.default_rng(0), np.arange(200)
+    signal = 2 * random.normal(size=200)
+    y = (random.logistic(size=200) < signal).astype(int)
+    assert blend(signal, np.zeros(200), y, rows)[0] > 0.7
+    assert blend(signal + random.normal(size=200), signal, y, rows) == [0.2, 0.8, 0]
+    assert blend(signal, np.zeros(200), y, rows % 2) == [0.2, 0.8, 0]  # two publishers prove little
 
 
 def test_no_rows_own_label_reaches_its_record():

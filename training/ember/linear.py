@@ -1,7 +1,7 @@
-"""Ember's linear fits: the n-gram term, and the calibration of a logit."""
+"""Ember's linear fits: the n-gram term, the calibration of a logit, and the blend of two."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, sparse, special
@@ -14,7 +14,16 @@ from engine.models.protocol import Item
 _NGRAM_PENALTY = 0.1  # as C = 10
 _CALIBRATION_PENALTY = 3.0
 _FOLDS = 4
+_USUAL_BLEND = np.array([0.2, 0.8, 0.0])  # the network, the n-gram term and a bias
+_CONVINCING = 5.0  # a gain in log-likelihood that chance gives once in fifty times
 _NONE = np.empty(0, np.uint32)
+
+
+class CalibratedTerm(NamedTuple):
+    term: NgramTerm
+    scale: float
+    bias: float
+    held_out: Array  # each row's calibrated logit, from a term that never saw its family
 
 
 def fit_logistic(x: Any, y: Array, weights: Array, prior: Array, penalty: Array | float) -> Array:
@@ -42,21 +51,30 @@ def calibrate(logits: Array, y: Array, weights: Array | None = None) -> tuple[fl
 
 def calibrated_ngrams(
     items: Sequence[Item], y: Array, families: Array, start: NgramTerm | None
-) -> tuple[NgramTerm, float, float]:
-    """The term from all these rows, its scale and its bias. `start` is fine-tuned.
+) -> CalibratedTerm:
+    """The term from all these rows. `start` is fine-tuned.
 
     It is calibrated on every family, each scored by a term that never saw it. The few publishers
     or events of a validation split would say more about themselves than about the next ones.
     """
-    logits, sizes = np.empty(len(y)), np.bincount(families)
-    for seen, unseen in GroupKFold(min(_FOLDS, np.count_nonzero(sizes))).split(y, y, families):
+    logits = np.empty(len(y))
+    for seen, unseen in GroupKFold(min(_FOLDS, len(set(families)))).split(y, y, families):
         term, intercept = _fit_ngrams([items[at] for at in seen], y[seen], families[seen], start)
         logits[unseen] = ngram_terms(term, [items[at] for at in unseen]) + intercept
-    # A family's rows err together, so it counts as one. It takes more to show a rare label's share.
-    alike = 4 * y.mean() * (1 - y.mean())
-    scale, bias = calibrate(logits, y, 1 / (1 + alike * (sizes[families] - 1)))
+    scale, bias = calibrate(logits, y, _worth(y, families))
     term, intercept = _fit_ngrams(items, y, families, start)
-    return term, scale, bias + scale * intercept
+    return CalibratedTerm(term, scale, bias + scale * intercept, scale * logits + bias)
+
+
+def blend(network: Array, ngrams: Array, y: Array, families: Array) -> list[float]:
+    """The weights of two calibrated logits, and a bias.
+
+    They are fitted only if these rows clearly ask for it, as when the images hold the answer.
+    """
+    x, worth = np.stack([network, ngrams, np.ones(len(y))], axis=1), _worth(y, families)
+    fitted = fit_logistic(x, y, worth, _USUAL_BLEND, _CALIBRATION_PENALTY)
+    usual, best = (worth @ (np.logaddexp(0, x @ w) - y * (x @ w)) for w in (_USUAL_BLEND, fitted))
+    return list((fitted if usual - best > _CONVINCING else _USUAL_BLEND).tolist())
 
 
 def ngram_terms(term: NgramTerm, items: Sequence[Item]) -> Array:
@@ -94,6 +112,12 @@ def _fit_ngrams(
         known.astype(np.int32), idf[known].astype(np.float16), w[:-1].astype(np.float16)
     )
     return term, float(w[-1])
+
+
+def _worth(y: Array, families: Array) -> Array:
+    """A family's rows err together, so it counts as one row; as more, if a label is rare."""
+    alike = 4 * y.mean() * (1 - y.mean())
+    return np.asarray(1 / (1 + alike * (np.bincount(families)[families] - 1)))
 
 
 def _counted(item: Item) -> tuple[Array, Array]:

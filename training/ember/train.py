@@ -21,14 +21,12 @@ from training import data
 from training.checkpoint import round_weights, write_weights
 from training.data import Examples, LabelledFiles, LabelledRows
 from training.ember import word_vectors
-from training.ember.linear import calibrate, calibrated_ngrams, ngram_terms
+from training.ember.linear import blend, calibrate, calibrated_ngrams, ngram_terms
 from training.ember.network import LETTERS, PAIRS, Architecture, EmberNetwork, read_network
 from training.ember.resnet import image_stage
 from training.loop import Schedule, fit, in_batches, shuffled
 from training.splits import Split, families_kept_apart
 from training.stages import TorchRuntime
-
-NETWORK_SHARE = 0.2  # of the logit, beside the n-gram term; fitting it fails on unseen groups
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,18 +111,7 @@ class EmberTrainer:
         self._runtime = TorchRuntime(self.network.stages(), self._device)
         self.model = replace(self._blank, settings=self.network.settings)
         self._fit_network(examples, split, np.random.default_rng(seed))
-        scale, bias = calibrate(self.network_logits(examples, split.valid), y[split.valid])
-        calibration = {"network": scale, "ngrams": 0.0, "bias": bias}
-        start, term = self._blank.ngram_term, None
-        if start if self._start else self.recipe.ngrams:
-            rows = np.r_[split.train, split.valid]  # it needs no early stopping
-            families = families_kept_apart(examples, split)[rows]
-            term, scale, bias = calibrated_ngrams(examples.pick(rows), y[rows], families, start)
-            calibration = {
-                name: NETWORK_SHARE * calibration[name] + (1 - NETWORK_SHARE) * own
-                for name, own in {"network": 0.0, "ngrams": scale, "bias": bias}.items()
-            }
-        self.model = replace(self.model, calibration=calibration, ngram_term=term)
+        self._calibrate(examples, split)
 
     def predict(self, examples: Examples, rows: Array) -> Array:
         items, term = examples.pick(rows), self.model.ngram_term
@@ -214,3 +201,20 @@ class EmberTrainer:
             validate,
         )
         round_weights(self.network)
+
+    def _calibrate(self, examples: Examples, split: Split) -> None:
+        """Scale the network's logit, and blend it with the n-gram term if there is to be one."""
+        y, logits = examples.labels, self.network_logits(examples, split.valid)
+        scale, bias = calibrate(logits, y[split.valid])
+        calibration = {"network": scale, "ngrams": 0.0, "bias": bias}
+        start, term = self._blank.ngram_term, None
+        has_text = any(name != "images" for name in self.model.settings.components)
+        if start if self._start else self.recipe.ngrams and has_text:
+            rows = np.r_[split.train, split.valid]  # it needs no early stopping
+            families = families_kept_apart(examples, split)
+            found = calibrated_ngrams(examples.pick(rows), y[rows], families[rows], start)
+            both = scale * logits + bias, found.held_out[len(split.train) :]
+            a, b, c = blend(*both, y[split.valid], families[split.valid])
+            term, bias = found.term, a * bias + b * found.bias + c
+            calibration = {"network": a * scale, "ngrams": b * found.scale, "bias": bias}
+        self.model = replace(self.model, calibration=calibration, ngram_term=term)
