@@ -112,6 +112,7 @@ def test_the_network_takes_over_when_the_words_say_nothing():
     assert blend(signal, np.zeros(200), y, rows)[0] > 0.7
     assert blend(signal + random.normal(size=200), signal, y, rows) == [0.2, 0.8, 0]
     assert blend(signal, np.zeros(200), y, rows % 2) == [0.2, 0.8, 0]  # two publishers prove little
+    assert blend(signal - 2, signal - 2, y, rows) == [0.2, 0.8, 0]
 
 
 def test_no_rows_own_label_reaches_its_record():

@@ -15,7 +15,7 @@ _NGRAM_PENALTY = 0.1  # as C = 10
 _CALIBRATION_PENALTY = 3.0
 _FOLDS = 4
 _USUAL_BLEND = np.array([0.2, 0.8, 0.0])  # the network, the n-gram term and a bias
-_CONVINCING = 5.0  # a gain in log-likelihood that chance gives once in fifty times
+_CONVINCING = 2.7  # a gain in log-likelihood that chance gives once in fifty times
 _NONE = np.empty(0, np.uint32)
 
 
@@ -69,12 +69,15 @@ def calibrated_ngrams(
 def blend(network: Array, ngrams: Array, y: Array, families: Array) -> list[float]:
     """The weights of two calibrated logits, and a bias.
 
-    They are fitted only if these rows clearly ask for it, as when the images hold the answer.
+    They are fitted only if the network clearly deserves more, as when the images hold the answer.
+    What a new bias alone would gain does not count: that is these rows' own mix of labels.
     """
     x, worth = np.stack([network, ngrams, np.ones(len(y))], axis=1), _worth(y, families)
     fitted = fit_logistic(x, y, worth, _USUAL_BLEND, _CALIBRATION_PENALTY)
-    usual, best = (worth @ (np.logaddexp(0, x @ w) - y * (x @ w)) for w in (_USUAL_BLEND, fitted))
-    return list((fitted if usual - best > _CONVINCING else _USUAL_BLEND).tolist())
+    held = fit_logistic(x, y, worth, _USUAL_BLEND, _CALIBRATION_PENALTY * np.array([1e5, 1, 1]))
+    usual, best = (worth @ (np.logaddexp(0, x @ w) - y * (x @ w)) for w in (held, fitted))
+    convincing = usual - best > _CONVINCING and fitted[0] > _USUAL_BLEND[0]
+    return list((fitted if convincing else _USUAL_BLEND).tolist())
 
 
 def ngram_terms(term: NgramTerm, items: Sequence[Item]) -> Array:
