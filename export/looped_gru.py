@@ -1,4 +1,4 @@
-"""A second graph for the body stage, which a CPU runs in half the time.
+"""A second graph for the body stage, which a CPU runs in three fifths of the time.
 
 ONNX Runtime's GRU applies its gates one sentence at a time, and multiplies each word's vector by
 the input weights. This one loops over matrix operations, and looks those products up.
