@@ -49,7 +49,7 @@ def test_hmbi_gives_pytorchs_scores_alone_and_among_others(hmbi):
 
 def test_the_check_catches_a_wrong_graph(model, ember):
     shutil.copytree(ember, "swapped")
-    shutil.copyfile("swapped/comments.onnx", "swapped/body.onnx")
+    shutil.copyfile("swapped/comments.onnx", "swapped/body.cpu.onnx")
     with pytest.raises(ModelError, match="differ"):
         parity.check(
             model.model,
