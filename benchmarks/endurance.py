@@ -111,7 +111,8 @@ def kills(data: Path, work: Path, model: Path) -> Figures:
 
 
 def growth(data: Path, work: Path, model: Path) -> Figures:
-    sizes = [("social", 120), ("social", 1200), ("text", 8000), ("text", 80_000)]
+    """The smaller inputs fill a batch, which is when memory stops growing."""
+    sizes = [("social", 480), ("social", 4800), ("text", 8000), ("text", 80_000)]
     return {
         f"{name}-{rows}": fresh(
             workloads.build(data, work, name, rows), model, work / "out", "--workers", 2
