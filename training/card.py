@@ -6,7 +6,7 @@ from pathlib import Path
 from engine.models.manifest import Manifest
 from engine.storage import Location
 from training.data import Examples, LabelledFiles
-from training.splits import Split
+from training.splits import Split, groups_are_unseen
 
 
 def write_card(
@@ -14,12 +14,9 @@ def write_card(
 ) -> None:
     counts = Counter(examples.scheme[label] for label in examples.labels[split.train])
     names = ", ".join(f"`{Location.parse(text).name}`" for text in files.inputs)
-    trained, tested = (
-        {i.row.get("group") for i in examples.pick(rows)} - {None} for rows in split[::2]
-    )
     unseen = (
         "The test rows come from publishers or events that training never saw."
-        if tested and not tested & trained
+        if groups_are_unseen(examples, split.train, split.test)
         else "The test rows may share publishers and events with the training rows. Expect lower "
         "figures on new ones."
     )

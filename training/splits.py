@@ -86,12 +86,18 @@ def find_families(items: Sequence[Item], *, by_group: bool) -> Array:
     return families
 
 
+def groups_are_unseen(examples: Examples, train: Array, held_out: Array) -> bool:
+    """Whether the held-out rows have groups, and none that the training rows have."""
+    trained, held = (
+        {item.row.get("group") for item in examples.pick(rows)} - {None}
+        for rows in (train, held_out)
+    )
+    return bool(held) and not held & trained
+
+
 def families_kept_apart(examples: Examples, split: Split) -> Array:
     """A number for each row: its group if validation is on unseen groups, or else its copies'."""
-    trained, validated = (
-        {item.row.get("group") for item in examples.pick(rows)} - {None} for rows in split[:2]
-    )
-    if validated and not validated & trained:
+    if groups_are_unseen(examples, split.train, split.valid):
         return _groups(examples.items)
     families = find_families(examples.items, by_group=False)
     several = len(set(families[np.r_[split.train, split.valid]])) > 1

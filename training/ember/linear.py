@@ -32,7 +32,7 @@ def fit_logistic(x: Any, y: Array, weights: Array, prior: Array, penalty: Array 
     def loss(w: Array) -> tuple[float, Array]:
         z, pull = x @ w.astype(x.dtype), penalty * (w - prior)
         errors = (weights * (special.expit(z) - y)).astype(x.dtype)
-        return weights @ (np.logaddexp(0, z) - y * z) + pull @ (w - prior) / 2, x.T @ errors + pull
+        return _log_loss(z, y, weights) + pull @ (w - prior) / 2, x.T @ errors + pull
 
     options = {"maxiter": 200, "ftol": 1e-6, "maxcor": 5}
     return np.asarray(
@@ -75,7 +75,7 @@ def blend(network: Array, ngrams: Array, y: Array, families: Array) -> list[floa
     x, worth = np.stack([network, ngrams, np.ones(len(y))], axis=1), _worth(y, families)
     fitted = fit_logistic(x, y, worth, _USUAL_BLEND, _CALIBRATION_PENALTY)
     held = fit_logistic(x, y, worth, _USUAL_BLEND, _CALIBRATION_PENALTY * np.array([1e5, 1, 1]))
-    usual, best = (worth @ (np.logaddexp(0, x @ w) - y * (x @ w)) for w in (held, fitted))
+    usual, best = (_log_loss(x @ w, y, worth) for w in (held, fitted))
     convincing = usual - best > _CONVINCING and fitted[0] > _USUAL_BLEND[0]
     return list((fitted if convincing else _USUAL_BLEND).tolist())
 
@@ -115,6 +115,10 @@ def _fit_ngrams(
         known.astype(np.int32), idf[known].astype(np.float16), w[:-1].astype(np.float16)
     )
     return term, float(w[-1])
+
+
+def _log_loss(logits: Array, y: Array, weights: Array) -> float:
+    return float(weights @ (np.logaddexp(0, logits) - y * logits))
 
 
 def _worth(y: Array, families: Array) -> Array:

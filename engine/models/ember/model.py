@@ -185,9 +185,7 @@ class Ember:
 
     def _for_evidence(self, row: Row, texts: dict[str, Tagged]) -> dict[str, Array]:
         """Each unit's part of the n-gram term, and where the body's sentences lie."""
-        terms = {name: np.zeros(text.unit_count) for name, text in texts.items()}
-        if self.ngram_term and texts:
-            terms = ngrams.by_unit(texts, self.ngram_term)
+        terms = ngrams.by_unit(texts, self.ngram_term)
         arrays = {f"{name}_terms": own for name, own in terms.items()}
         if "body" in texts:
             spans = self.lexicon.sentence_spans(row["body"], self.settings.words)

@@ -47,17 +47,19 @@ def count(texts: Mapping[str, Tagged]) -> tuple[Array, Array]:
     """The buckets that occur, in order, and how often each does."""
     buckets = _hashed(texts)
     buckets.sort()
-    changes = np.ones(len(buckets) + 1, bool)  # in a third of the time of `np.unique`
+    changes = np.ones(len(buckets) + 1, bool)  # `np.unique`, without its cost for each call
     changes[1:-1] = buckets[1:] != buckets[:-1]
     edges = changes.nonzero()[0]
     return buckets.take(edges[:-1]), edges[1:] - edges[:-1]
 
 
-def by_unit(texts: Mapping[str, Tagged], term: "NgramTerm") -> dict[str, Array]:
+def by_unit(texts: Mapping[str, Tagged], term: "NgramTerm | None") -> dict[str, Array]:
     """What each unit adds to the term. An n-gram belongs to the unit that it starts in."""
+    sums = {name: np.zeros(text.unit_count) for name, text in texts.items()}
+    if not term or not texts:
+        return sums
     buckets, places, counts = np.unique(_hashed(texts), return_inverse=True, return_counts=True)
     shares = (term.contributions(buckets, counts) / counts)[places]
-    sums = {name: np.zeros(text.unit_count) for name, text in texts.items()}
     for block, name in _SOURCES:
         if name in texts:
             units = texts[name].units(block.tag)
